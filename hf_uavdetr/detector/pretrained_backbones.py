@@ -1,0 +1,78 @@
+"""From a backbone's name to its configuration and weights."""
+
+import inspect
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import timm
+import torch
+from huggingface_hub.errors import HfHubHTTPError
+from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
+from transformers import MODEL_FOR_BACKBONE_MAPPING, AutoConfig, ImageProcessingMixin, TimmBackbone, TimmBackboneConfig
+
+from hf_uavdetr.detector.backbones import PyramidBackbone
+from hf_uavdetr.errors import InputError
+
+_TIMM_PREFIX = "timm/"
+_ANY_INPUT_SIZE = {"dynamic_img_size": True, "strict_img_size": False}
+
+
+def backbone_settings(name: str, strides: Sequence[int]) -> dict[str, Any]:
+    """The config fields for `timm/NAME`, or for the Hub id or folder of a transformers model."""
+    stages = [int(math.log2(stride / 32)) - 1 for stride in strides]  # counted from the last, which has stride 32
+    if name.startswith(_TIMM_PREFIX):
+        return _timm_settings(name.removeprefix(_TIMM_PREFIX), stages)
+    try:
+        config = AutoConfig.from_pretrained(name, trust_remote_code=False)
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"The backbone {name!r} is not a transformers model that can be opened; timm's are written timm/NAME. "
+            f"({error})"
+        ) from error
+    if type(config) not in MODEL_FOR_BACKBONE_MAPPING:
+        raise InputError(f"{name} is a {config.model_type} model, which transformers does not offer as a backbone.")
+    config.out_indices = [len(config.stage_names) + stage for stage in stages]
+    config.name_or_path = ""
+    try:
+        processing, _ = ImageProcessingMixin.get_image_processor_dict(name)
+    except OSError:
+        processing = {}
+    return {
+        "backbone_config": config,
+        "backbone_mean": processing.get("image_mean", IMAGENET_DEFAULT_MEAN),
+        "backbone_std": processing.get("image_std", IMAGENET_DEFAULT_STD),
+    }
+
+
+def _timm_settings(name: str, stages: list[int]) -> dict[str, Any]:
+    if not timm.is_model(name):
+        raise InputError(f"timm has no model {name!r}; timm.list_pretrained() lists them.")
+    try:
+        with torch.device("meta"):
+            model = timm.create_model(name)
+    except RuntimeError as error:
+        raise InputError(f"timm cannot build {name!r}: {error}") from error
+    accepted = inspect.signature(type(model)).parameters
+    return {
+        "backbone_config": TimmBackboneConfig(backbone=name, out_indices=stages),
+        "timm_options": {option: value for option, value in _ANY_INPUT_SIZE.items() if option in accepted},
+        "backbone_mean": model.pretrained_cfg["mean"],
+        "backbone_std": model.pretrained_cfg["std"],
+    }
+
+
+def load_pretrained_weights(backbone: PyramidBackbone, name: str) -> None:
+    """Fill a backbone that was built from `backbone_settings(name)`."""
+    config = backbone.config
+    try:
+        if name.startswith(_TIMM_PREFIX):
+            source = TimmBackbone(config.backbone_config, pretrained=True, **(config.timm_options or {}))
+        else:
+            source = type(backbone.model).from_pretrained(name, out_indices=config.backbone_config.out_indices)
+    except (OSError, RuntimeError, HfHubHTTPError) as error:
+        raise InputError(
+            f"The weights of {name} could not be loaded ({error}). Choose another backbone, or start from random "
+            "weights with pretrained_backbone false."
+        ) from error
+    backbone.model.load_state_dict(source.state_dict())

@@ -1,0 +1,1 @@
+"""What a saved folder needs in order to load by itself."""

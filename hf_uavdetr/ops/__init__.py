@@ -1,0 +1,1 @@
+"""Tensor operations: each a plain PyTorch definition, with its fast form beside it."""
