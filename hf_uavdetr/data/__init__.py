@@ -1,0 +1,1 @@
+"""Labelled folders as data sets."""

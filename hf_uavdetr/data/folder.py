@@ -1,0 +1,91 @@
+"""A data folder's files, listed once, and the questions that every format asks about them."""
+
+import re
+from collections import defaultdict
+from functools import cached_property
+from pathlib import Path, PureWindowsPath
+
+from hf_uavdetr.errors import InputError
+from hf_uavdetr.processing.decoding import IMAGE_SUFFIXES
+from hf_uavdetr.processing.files import visible_files
+
+MAX_LABEL_FILE_BYTES = 2 * 2**30
+
+SPLIT_NAMES = {
+    **dict.fromkeys(("train", "training", "trainval"), "train"),
+    **dict.fromkeys(("val", "valid", "validation"), "val"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
+
+
+class Folder:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.files = visible_files(root)
+
+    def with_suffix(self, suffix: str) -> list[Path]:
+        return [file for file in self.files if file.suffix.lower() == suffix]
+
+    @cached_property
+    def images(self) -> list[Path]:
+        return [file for file in self.files if file.suffix.lower() in IMAGE_SUFFIXES]
+
+    @cached_property
+    def _images_by_stem(self) -> dict[str, list[Path]]:
+        by_stem = defaultdict(list)
+        for image in self.images:
+            by_stem[image.stem.casefold()].append(image)
+        return by_stem
+
+    def split_of(self, path: Path) -> str | None:
+        """The split that a file's or folder's path names, the outermost name first."""
+        for word in re.findall("[a-z]+", "/".join(path.parts[len(self.root.parts) :]).lower()):
+            if word in SPLIT_NAMES:
+                return SPLIT_NAMES[word]
+        return None
+
+    def find_image(self, name: str, label_file: Path, split: str | None = None) -> Path | None:
+        """The image that a label file calls `name`, whose folders and extension may be out of date.
+
+        Of several with that stem, it is the one that agrees best with the name, the split and the label file's place.
+        """
+        written = PureWindowsPath(name)  # reads both kinds of separator
+        split = split or self.split_of(label_file.parent)
+        candidates = self._images_by_stem.get(written.stem.casefold(), [])
+        # An image in another split's folder is another picture with the same name, unless the name says otherwise.
+        if split is not None and len(written.parts) == 1:
+            candidates = [image for image in candidates if self.split_of(image.parent) in (None, split)]
+        if len(candidates) < 2:
+            return candidates[0] if candidates else None
+
+        def agreement(image: Path) -> tuple[int, ...]:
+            return (
+                _shared_length(image.parent.parts[::-1], written.parent.parts[::-1]),
+                self.split_of(image.parent) == split,
+                _shared_length(image.parts, label_file.parts),
+                _shared_length(image.parent.parts[::-1], label_file.parent.parts[::-1]),
+                image.name == written.name,
+            )
+
+        best, second = sorted(candidates, key=agreement, reverse=True)[:2]
+        if agreement(best) == agreement(second):
+            raise InputError(f"{label_file}: its image could be {best} or {second}. Rename or remove one of them.")
+        return best
+
+
+def _shared_length(first: tuple[str, ...], second: tuple[str, ...]) -> int:
+    pairs = list(zip(first, second, strict=False))
+    return next((index for index, (a, b) in enumerate(pairs) if a != b), len(pairs))
+
+
+def read_bytes(file: Path) -> bytes:
+    if file.stat().st_size > MAX_LABEL_FILE_BYTES:
+        raise InputError(f"{file}: is over the limit of 2 GiB for a label file. Split it.")
+    return file.read_bytes()
+
+
+def read_lines(file: Path) -> list[str]:
+    try:
+        return read_bytes(file).decode("utf-8-sig").splitlines()
+    except UnicodeDecodeError as error:
+        raise InputError(f"{file}: is not UTF-8 text. Save it as UTF-8.") from error

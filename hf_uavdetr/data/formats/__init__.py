@@ -1,0 +1,5 @@
+"""One small file for each format. It offers `label_files(folder)`, empty for a folder of another format, and `read`."""
+
+from hf_uavdetr.data.formats import coco, visdrone, voc
+
+FORMATS = {"visdrone": visdrone, "coco": coco, "voc": voc}
