@@ -18,6 +18,11 @@ def normalize(
     return torch.addcmul(-new_mean / new_std, pixels.float(), 1 / (255 * new_std))
 
 
+def to_bytes(normalized: Tensor) -> Tensor:
+    """Undo `normalize`."""
+    return (255 * normalize(normalized, (0, 0, 0), (1, 1, 1))).round().clamp(0, 255).to(torch.uint8)
+
+
 def pad_images(images: Sequence[Tensor], at_least: tuple[int, int] = (0, 0)) -> tuple[Tensor, Tensor]:
     """Stack [3, H, W] images at the top left of one canvas. The mask [batch, H, W] is true on real pixels."""
     height, width = (max(at_least[axis], *(image.shape[axis + 1] for image in images)) for axis in (0, 1))
