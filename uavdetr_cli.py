@@ -3,12 +3,16 @@
 import argparse
 import logging
 import sys
+import warnings
 from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
 
 # These take a recipe and any TrainingArguments flag, and parse them themselves.
-_TRAINING_COMMANDS = {"train": "fine-tune a detector on a labelled folder"}
+_TRAINING_COMMANDS = {
+    "train": "fine-tune a detector on a labelled folder",
+    "pretrain": "pre-train the hybrid backbone on unlabelled images",
+}
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -35,6 +39,7 @@ def _parser() -> argparse.ArgumentParser:
 
     demo = commands.add_parser("demo", help="train a small model for a few minutes, and draw what it finds")
     demo.add_argument("--data", help="a folder of labelled images; by default, synthetic scenes")
+    demo.add_argument("--model", default="hdetr-small", help="the preset or checkpoint to start from")
     demo.add_argument("--out", type=Path, required=True, help="a new folder")
     demo.add_argument("--minutes", type=float, default=3.0, help="the training time (default: 3)")
     return parser
@@ -44,11 +49,13 @@ def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     options = words[1:] if words and words[0] in _TRAINING_COMMANDS else _parser().parse_args(words)
 
+    from PIL.Image import DecompressionBombWarning
     from transformers.utils.logging import disable_progress_bar
 
     from hf_uavdetr.errors import UavDetrError
 
     disable_progress_bar()  # transformers shows one for every load and save
+    warnings.simplefilter("ignore", DecompressionBombWarning)  # 100 MP is usual here; Pillow still refuses 179
     logger, to_stderr = logging.getLogger("hf_uavdetr"), logging.StreamHandler()
     logger.setLevel(logging.INFO)
     logger.addHandler(to_stderr)

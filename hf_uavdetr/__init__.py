@@ -3,9 +3,19 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from transformers import AutoConfig, AutoImageProcessor, AutoModelForObjectDetection
+from transformers import (
+    AutoBackbone,
+    AutoConfig,
+    AutoImageProcessor,
+    AutoModel,
+    AutoModelForMaskedImageModeling,
+    AutoModelForObjectDetection,
+)
 from transformers.models.auto.modeling_auto import MODEL_FOR_OBJECT_DETECTION_MAPPING_NAMES
 
+from hf_uavdetr.backbone.configuration import HybridBackboneConfig
+from hf_uavdetr.backbone.masked_modeling import HybridForMaskedImageModeling
+from hf_uavdetr.backbone.modeling import HybridBackbone
 from hf_uavdetr.detector.configuration import UavDetrConfig
 from hf_uavdetr.detector.modeling import UavDetrForObjectDetection
 from hf_uavdetr.errors import InputError
@@ -20,6 +30,9 @@ if TYPE_CHECKING:
 __all__ = [
     "Detections",
     "Detector",
+    "HybridBackbone",
+    "HybridBackboneConfig",
+    "HybridForMaskedImageModeling",
     "InputError",
     "UavDetrConfig",
     "UavDetrForObjectDetection",
@@ -29,9 +42,13 @@ __all__ = [
     "load_detection_dataset",
 ]
 
-AutoConfig.register(UavDetrConfig.model_type, UavDetrConfig)
+for _config in (UavDetrConfig, HybridBackboneConfig):
+    AutoConfig.register(_config.model_type, _config)
+    AutoImageProcessor.register(_config, image_processor_classes={"torchvision": UavDetrImageProcessor})
+AutoBackbone.register(HybridBackboneConfig, HybridBackbone)
+AutoModel.register(HybridBackboneConfig, HybridBackbone)
+AutoModelForMaskedImageModeling.register(HybridBackboneConfig, HybridForMaskedImageModeling)
 AutoModelForObjectDetection.register(UavDetrConfig, UavDetrForObjectDetection)
-AutoImageProcessor.register(UavDetrConfig, image_processor_classes={"torchvision": UavDetrImageProcessor})
 # The pipeline checks this table and not the registry, and would call the model unsupported.
 MODEL_FOR_OBJECT_DETECTION_MAPPING_NAMES[UavDetrConfig.model_type] = UavDetrForObjectDetection.__name__
 

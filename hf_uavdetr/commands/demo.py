@@ -2,6 +2,7 @@
 
 import logging
 from argparse import Namespace
+from typing import Any
 
 import numpy as np
 from transformers import pipeline
@@ -28,6 +29,7 @@ def run(options: Namespace) -> int:
         write_synthetic_dataset(data, {"train": 200, "val": _SCORED_IMAGES})
     settings = {
         "data": data,
+        "model": options.model,
         "output_dir": model,
         "max_minutes": options.minutes,
         "per_device_train_batch_size": 4,
@@ -40,7 +42,7 @@ def run(options: Namespace) -> int:
 
     splits = load_detection_dataset(data)
     detect = pipeline("object-detection", model=str(model))
-    config = detect.model.config
+    config: Any = detect.model.config
     for number, path in enumerate(image_paths(evenly_spaced(splits.get("val", splits["train"]), _PICTURES)), 1):
         picture = to_picture(path)
         found = detect(picture)

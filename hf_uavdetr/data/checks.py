@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
 from pathlib import Path
 
 from hf_uavdetr.data.folder import Folder
 from hf_uavdetr.data.records import Reading, Record
 from hf_uavdetr.errors import InputError
-from hf_uavdetr.processing.decoding import check_decodes, upright_size
+from hf_uavdetr.processing.decoding import ImageFile, check_decodes, upright_size
 
 
 def check_pairing(reading: Reading, folder: Folder) -> None:
@@ -50,7 +51,9 @@ def drop_empty_boxes(record: Record, size: tuple[int, int], reading: Reading) ->
     record.objects = kept
 
 
-def check_images_decode(paths: Iterable[str | Path]) -> None:
+def check_images_decode(files: Iterable[ImageFile]) -> None:
     """A file that was cut short has a good header, and would otherwise fail hours into a run."""
-    with ThreadPoolExecutor() as pool:
-        list(pool.map(check_decodes, paths))
+    remaining = iter(files)
+    with ThreadPoolExecutor(4) as pool:
+        while chunk := list(islice(remaining, 64)):  # a Hub data set's rows hold whole files
+            list(pool.map(check_decodes, chunk))

@@ -2,9 +2,11 @@
 
 import re
 from collections import defaultdict
-from functools import cached_property
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property, lru_cache
 from pathlib import Path, PureWindowsPath
 
+from hf_uavdetr.data.records import Reading, Record
 from hf_uavdetr.errors import InputError
 from hf_uavdetr.processing.decoding import IMAGE_SUFFIXES
 from hf_uavdetr.processing.files import visible_files
@@ -38,11 +40,45 @@ class Folder:
         return by_stem
 
     def split_of(self, path: Path) -> str | None:
-        """The split that a file's or folder's path names, the outermost name first."""
-        for word in re.findall("[a-z]+", "/".join(path.parts[len(self.root.parts) :]).lower()):
-            if word in SPLIT_NAMES:
-                return SPLIT_NAMES[word]
-        return None
+        """The split that a path names: its innermost part that is a split's name, or else that contains one."""
+        return _named_split(path.parts[len(self.root.parts) :])
+
+    @cached_property
+    def listed_splits(self) -> dict[str, str]:
+        """The split of each image stem that a list such as `train.txt` names."""
+        lists = [
+            file
+            for file in self.with_suffix(".txt")
+            if file.stem.lower() in SPLIT_NAMES
+            and file.stem.casefold() not in self._images_by_stem  # that would be an image's labels
+            and file.parent.name.lower() not in ("segmentation", "layout", "action")  # VOC's other tasks
+        ]
+        splits: dict[str, str] = {}
+        for file in sorted(lists, key=lambda file: file.stem.lower() == "trainval"):  # trainval only adds the rest
+            split = SPLIT_NAMES[file.stem.lower()]
+            for line in filter(None, map(str.strip, read_lines(file))):
+                entry = PureWindowsPath(line.casefold())
+                stem = entry.stem if entry.suffix in IMAGE_SUFFIXES else entry.name
+                if splits.setdefault(stem, split) != split and file.stem.lower() != "trainval":
+                    raise InputError(f"{file}: {line} is also listed for {splits[stem]}. Keep it in one split.")
+        return splits
+
+    def records_for(
+        self, label_files: Iterable[Path], reading: Reading, stated_names: Mapping[Path, str] | None = None
+    ) -> Iterator[Record]:
+        """For formats with a file for each image: add an empty record for each to `reading`, and yield it to fill."""
+        for file in label_files:
+            image = self.find_image(file.name, file) or self.find_image((stated_names or {}).get(file, ""), file)
+            split = self.split_of(file.parent)
+            if self.listed_splits:
+                split = self.listed_splits.get(file.stem.casefold(), split)
+            if image is None:
+                reading.report("Label files without an image, left out", file)
+            elif split is None and self.listed_splits:
+                reading.report("Label files in no split list, left out", file)
+            else:
+                reading.records.append(Record(image, split or self.split_of(image.parent) or "train", file))
+                yield reading.records[-1]
 
     def find_image(self, name: str, label_file: Path, split: str | None = None) -> Path | None:
         """The image that a label file calls `name`, whose folders and extension may be out of date.
@@ -71,6 +107,19 @@ class Folder:
         if agreement(best) == agreement(second):
             raise InputError(f"{label_file}: its image could be {best} or {second}. Rename or remove one of them.")
         return best
+
+
+@lru_cache(maxsize=4096)
+def _named_split(parts: tuple[str, ...]) -> str | None:
+    names = [part.lower() for part in reversed(parts)]
+    for name in names:
+        if name in SPLIT_NAMES:
+            return SPLIT_NAMES[name]
+    for name in names:
+        splits = {SPLIT_NAMES[word] for word in re.findall("[a-z]+", name) if word in SPLIT_NAMES}
+        if len(splits) == 1:  # a name such as train_val_data only holds the splits
+            return splits.pop()
+    return None
 
 
 def _shared_length(first: tuple[str, ...], second: tuple[str, ...]) -> int:

@@ -52,19 +52,25 @@ class SamplingOffsets(Float32Linear):
 class DeformableAttention(nn.Module):
     def __init__(self, width: int, heads: int, levels: int, points: int) -> None:
         super().__init__()
-        self.heads, self.points = heads, points
+        self.heads = heads
         self.offsets = SamplingOffsets(width, heads, levels, points)
         self.weights = Float32Linear(width, heads * levels * points)
         self.value = Linear(width, width)
         self.output = Linear(width, width)
         self.norm = nn.LayerNorm(width)
 
-    def forward(self, queries: Tensor, positions: Tensor, boxes: Tensor, tokens: Tensor, geometry: Geometry) -> Tensor:
-        """Let each query sample the pyramid's `tokens` around its box (centre and size, in units)."""
+    def forward(
+        self, queries: Tensor, positions: Tensor, centers: Tensor, steps: Tensor, tokens: Tensor, geometry: Geometry
+    ) -> Tensor:
+        """Let each query sample the pyramid's `tokens` around its centre.
+
+        `centers` is [batch, queries, 2], and `steps`, the length of an offset of 1, is [batch, queries or 1,
+        levels or 1, 2]; both in units.
+        """
         steering = queries + positions
         offsets = self.offsets(steering)
         weights = self.weights(steering).unflatten(-1, (self.heads, -1)).softmax(-1).view(offsets.shape[:-1])
-        centers, sizes = geometry.on_canvas(boxes)[:, :, None, None, None].chunk(2, -1)
-        locations = centers + offsets * (sizes / (2 * self.points))
+        scale = geometry.unit_on_canvas[:, None, None, None, None]
+        locations = centers[:, :, None, None, None] * scale + offsets * (steps[:, :, None, :, None] * scale)
         values = (self.value(tokens) * geometry.valid.unsqueeze(-1)).unflatten(-1, (self.heads, -1))
         return self.norm(queries + self.output(deformable_attention(values, geometry.shapes, locations, weights)))

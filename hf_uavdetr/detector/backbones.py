@@ -1,6 +1,6 @@
 """Any timm or transformers backbone, as a pyramid with exactly the strides that the detector asks for."""
 
-from typing import Self
+from typing import Any, Self
 
 import torch
 import torch.nn.functional as F
@@ -18,6 +18,7 @@ class PyramidBackbone(nn.Module):
         super().__init__()
         self.config = config
         self.channels_last_output = False
+        self.model: Any
         if isinstance(config.backbone_config, TimmBackboneConfig):
             self.model = TimmBackbone(config.backbone_config, **(config.timm_options or {}))
             self.channels_last_output = getattr(self.model._backbone, "output_fmt", None) == "NHWC"
@@ -40,6 +41,9 @@ class PyramidBackbone(nn.Module):
             for module in self.modules():
                 if isinstance(module, nn.BatchNorm2d):
                     module.eval().requires_grad_(False)
+        for name, module in self.model.named_modules():
+            if name.removeprefix("_backbone.") in self.config.frozen_backbone_layers:
+                module.requires_grad_(False)
         return self
 
     def forward(self, pixels: Tensor, mask: Tensor | None, geometry: Geometry) -> list[Tensor]:
@@ -53,7 +57,7 @@ class PyramidBackbone(nn.Module):
         maps = self.model(pixels.to(self.model.dtype, memory_format=torch.channels_last)).feature_maps
         if self.channels_last_output:
             maps = [level.permute(0, 3, 1, 2) for level in maps]
-        return [_resized(level, shape) for level, shape in zip(maps, geometry.shapes, strict=True)]
+        return [_resized(level, shape) for level, shape in zip(maps, geometry.shapes, strict=False)]
 
 
 def _resized(maps: Tensor, shape: tuple[int, int]) -> Tensor:

@@ -14,15 +14,18 @@ class DecoderLayer(nn.Module):
     def __init__(self, config: UavDetrConfig) -> None:
         super().__init__()
         width, heads = config.hidden_size, config.num_heads
+        self.points = config.num_points
         self.self_attention = SelfAttention(width, heads)
-        self.cross_attention = DeformableAttention(width, heads, len(config.feature_strides), config.num_points)
+        self.cross_attention = DeformableAttention(width, heads, len(config.level_strides), config.num_points)
         self.feedforward = FeedForward(width, config.feedforward_size, nn.ReLU())
 
     def forward(
         self, queries: Queries, positions: Tensor, mask: Tensor | None, tokens: Tensor, geometry: Geometry
     ) -> Tensor:
         content = self.self_attention(queries.content, positions, mask)
-        return self.feedforward(self.cross_attention(content, positions, queries.boxes, tokens, geometry))
+        centers, sizes = queries.boxes.chunk(2, -1)
+        steps = sizes.unsqueeze(2) / (2 * self.points)
+        return self.feedforward(self.cross_attention(content, positions, centers, steps, tokens, geometry))
 
 
 class Decoder(nn.Module):
@@ -34,7 +37,7 @@ class Decoder(nn.Module):
         self.position = nn.Sequential(Linear(encoded_numbers * width // 2, width), nn.ReLU(), Linear(width, width))
         self.layers = nn.ModuleList(DecoderLayer(config) for _ in depth)
         self.norm = nn.LayerNorm(width)
-        self.class_heads = nn.ModuleList(ClassHead(width, config.num_labels) for _ in depth)
+        self.class_heads = nn.ModuleList(ClassHead(width, config.num_classes) for _ in depth)
         self.box_heads = nn.ModuleList(BoxHead(width) for _ in depth)
 
     def forward(self, queries: Queries, visibility: Tensor | None, tokens: Tensor, geometry: Geometry) -> Predictions:

@@ -50,7 +50,7 @@ class Denoiser(nn.Module):
     def __init__(self, config: UavDetrConfig) -> None:
         super().__init__()
         self.config = config
-        self.label_embedding = nn.Embedding(config.num_labels, config.hidden_size)
+        self.label_embedding = nn.Embedding(config.num_classes, config.hidden_size)
 
     def forward(self, targets: Targets, geometry: Geometry) -> DenoisingQueries:
         config, device = self.config, targets.boxes.device
@@ -67,7 +67,7 @@ class Denoiser(nn.Module):
         classes, boxes = targets.take(objects)
 
         redrawn = torch.rand(classes.shape, device=device) < config.label_noise
-        classes = torch.where(redrawn, torch.randint_like(classes, config.num_labels), classes)
+        classes = torch.where(redrawn, torch.randint_like(classes, config.num_classes), classes)
         noise = adversarial_noise if config.denoising_noise == "adversarial" else dino_noise
         strength = () if config.box_noise_scale is None else (config.box_noise_scale,)
         centers, sizes = noise(boxes, negative.unsqueeze(1), geometry.extent, *strength).chunk(2, -1)

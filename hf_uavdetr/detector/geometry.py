@@ -57,6 +57,16 @@ class Geometry:
         """[batch, tokens, 2]: each token's centre in units."""
         return (self._cells[:, :2] + self._cells[:, 2:] / 2) / self.unit.unsqueeze(1)
 
+    @cached_property
+    def levels(self) -> Tensor:
+        """[tokens]: each token's level."""
+        return (self._cells[:, 2] / self.strides[0]).log2().round().long()
+
+    @cached_property
+    def cell_sizes(self) -> Tensor:
+        """[batch, 1, levels, 2]: the (width, height) of each level's cells in units."""
+        return self.unit.new_tensor(self.strides)[:, None] / self.unit[:, None, None]
+
     def anchors(self, finest_size: float) -> tuple[Tensor, Tensor]:
         """A box on every token, doubling in size with each level, and whether it may become a proposal."""
         sizes = (finest_size / self.strides[0] * self._cells[:, 2:]).expand_as(self.centers)
@@ -73,9 +83,10 @@ class Geometry:
         shift, growth = steps.chunk(2, -1)
         return torch.cat([centers + shift * sizes, sizes * growth.clamp(max=_MAX_LOG_GROWTH).exp()], -1)
 
-    def on_canvas(self, boxes: Tensor) -> Tensor:
-        """Units -> fractions of the padded feature maps."""
-        return boxes * (self.unit / self.unit.new_tensor(self.canvas[::-1])).tile(2).unsqueeze(1)
+    @cached_property
+    def unit_on_canvas(self) -> Tensor:
+        """[batch, 2]: a unit as a fraction of the padded feature maps."""
+        return self.unit / self.unit.new_tensor(self.canvas[::-1])
 
     def to_fractions(self, boxes: Tensor) -> Tensor:
         """Units -> fractions of each image."""

@@ -10,6 +10,8 @@ from hf_uavdetr.detector.attention import SelfAttention
 from hf_uavdetr.detector.configuration import UavDetrConfig
 from hf_uavdetr.detector.geometry import Geometry
 from hf_uavdetr.detector.layers import ConvNorm, FeedForward, sine_encoding
+from hf_uavdetr.detector.neck import Neck, flatten_levels
+from hf_uavdetr.ops.windows import merge_windows, split_windows
 
 
 class HybridEncoder(nn.Module):
@@ -17,8 +19,8 @@ class HybridEncoder(nn.Module):
 
     def __init__(self, config: UavDetrConfig, channels: Sequence[int]) -> None:
         super().__init__()
-        width, joins = config.hidden_size, range(len(channels) - 1)
-        self.neck = nn.ModuleList(ConvNorm(inputs, width, activate=False) for inputs in channels)
+        width, joins = config.hidden_size, range(len(config.level_strides) - 1)
+        self.neck = Neck(channels, width, config.extra_levels, nn.BatchNorm2d)
         self.enhancement = SemanticEnhancement(width, config.num_heads, config.feedforward_size)
         self.laterals = nn.ModuleList(ConvNorm(width, width) for _ in joins)
         self.top_down = nn.ModuleList(CspLayer(width, config.fusion_blocks) for _ in joins)
@@ -26,15 +28,14 @@ class HybridEncoder(nn.Module):
         self.bottom_up = nn.ModuleList(CspLayer(width, config.fusion_blocks) for _ in joins)
 
     def forward(self, maps: Sequence[Tensor], geometry: Geometry) -> Tensor:
-        projected = [project(level) for project, level in zip(self.neck, maps, strict=True)]
+        projected = self.neck(maps)
         levels = [*projected[:-1], self.enhancement(projected[-1], geometry)]
         for fine in reversed(range(len(levels) - 1)):
             levels[fine + 1] = self.laterals[fine](levels[fine + 1])
             levels[fine] = self.top_down[fine](F.interpolate(levels[fine + 1], geometry.shapes[fine]), levels[fine])
         for fine in range(len(levels) - 1):
             levels[fine + 1] = self.bottom_up[fine](self.downsamples[fine](levels[fine]), levels[fine + 1])
-        outputs = (level + shortcut for level, shortcut in zip(levels, projected, strict=True))
-        return torch.cat([level.flatten(2).transpose(1, 2) for level in outputs], 1)
+        return flatten_levels([level + shortcut for level, shortcut in zip(levels, projected, strict=True)])
 
 
 class CspLayer(nn.Module):
@@ -64,22 +65,16 @@ class SemanticEnhancement(nn.Module):
 
     def forward(self, level: Tensor, geometry: Geometry) -> Tensor:
         batch, channels, height, width = level.shape
-        window = (height, width) if geometry.box_unit is None else (geometry.box_unit // geometry.strides[-1],) * 2
-        rows, columns = -(-height // window[0]), -(-width // window[1])
+        side = None if geometry.box_unit is None else geometry.box_unit // geometry.strides[-1]
+        window = (side or height, side or width)
 
-        def windows(cells: Tensor) -> Tensor:
-            grid = cells.unflatten(1, (height, width))
-            grid = F.pad(grid, (0, 0, 0, -width % window[1], 0, -height % window[0]))
-            grid = grid.reshape(batch, rows, window[0], columns, window[1], -1).transpose(2, 3)
-            return grid.flatten(3, 4).flatten(0, 2)
+        def windows(of_tokens: Tensor) -> Tensor:
+            """The coarsest level's share of [batch, tokens, N], as [batch * windows, cells, N]."""
+            return split_windows(of_tokens[:, -height * width :].unflatten(1, (height, width)), window).flatten(0, 1)
 
-        tokens = windows(level.flatten(2).transpose(1, 2))
-        centers = windows(geometry.centers[:, -height * width :])
-        if geometry.box_unit is not None:
-            centers = centers % 1
-        positions = sine_encoding(centers, channels // 2).to(tokens.dtype)
-        visible = windows(geometry.valid[:, -height * width :, None]).transpose(1, 2).unsqueeze(1)
+        tokens, centers = windows(flatten_levels([level])), windows(geometry.centers)
+        positions = sine_encoding(centers if side is None else centers % 1, channels // 2).to(tokens.dtype)
+        visible = windows(geometry.valid.unsqueeze(-1)).transpose(1, 2).unsqueeze(1)
         visible = visible | ~visible.any(-1, keepdim=True)  # a window of pure padding must still look somewhere
         tokens = self.feedforward(self.attention(tokens, positions, visible))
-        grid = tokens.reshape(batch, rows, columns, *window, channels).transpose(2, 3).flatten(3, 4).flatten(1, 2)
-        return grid[:, :height, :width].permute(0, 3, 1, 2)
+        return merge_windows(tokens.unflatten(0, (batch, -1)), window, (height, width)).permute(0, 3, 1, 2)

@@ -42,11 +42,11 @@ class BoxHead(nn.Sequential):
 
 
 class ConvNorm(nn.Sequential):
-    def __init__(self, inputs: int, outputs: int, kernel: int = 1, stride: int = 1, activate: bool = True) -> None:
+    def __init__(self, inputs: int, outputs: int, kernel: int = 1, stride: int = 1) -> None:
         super().__init__(
             nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, bias=False),
             nn.BatchNorm2d(outputs),
-            nn.SiLU() if activate else nn.Identity(),
+            nn.SiLU(),
         )
 
 

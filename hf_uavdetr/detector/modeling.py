@@ -16,6 +16,7 @@ from transformers.utils import ModelOutput, can_return_tuple
 from hf_uavdetr.detector.backbones import PyramidBackbone
 from hf_uavdetr.detector.configuration import UavDetrConfig
 from hf_uavdetr.detector.decoder import Decoder
+from hf_uavdetr.detector.deformable_encoder import DeformableEncoder
 from hf_uavdetr.detector.denoising import Denoiser
 from hf_uavdetr.detector.geometry import Geometry
 from hf_uavdetr.detector.hybrid_encoder import HybridEncoder
@@ -31,6 +32,7 @@ from hf_uavdetr.ops.pixels import pad_images
 logger = logging.getLogger(__name__)
 
 _HUB_OPTIONS = ("cache_dir", "force_download", "local_files_only", "revision", "subfolder", "token")
+_ENCODERS = {"hybrid": HybridEncoder, "deformable": DeformableEncoder}
 _NO_OBJECT_LOGIT = -1e4
 
 
@@ -54,14 +56,14 @@ class UavDetrForObjectDetection(LoadedThroughShim, PreTrainedModel):
     config_class = UavDetrConfig
     config: UavDetrConfig
     main_input_name = "pixel_values"
-    input_modalities = ("image",)
+    input_modalities = "image"
     accepts_loss_kwargs = True
 
     def __init__(self, config: UavDetrConfig) -> None:
         config.check()
         super().__init__(config)
         self.backbone = PyramidBackbone(config)
-        self.encoder = HybridEncoder(config, self.backbone.channels)
+        self.encoder = _ENCODERS[config.encoder](config, self.backbone.channels)
         self.selection = QuerySelection(config)
         self.denoiser = Denoiser(config) if config.denoising_pairs else None
         self.decoder = Decoder(config)
@@ -79,11 +81,17 @@ class UavDetrForObjectDetection(LoadedThroughShim, PreTrainedModel):
         hub_options = {name: kwargs[name] for name in _HUB_OPTIONS if name in kwargs}
         saved = UavDetrConfig.from_pretrained(pretrained_model_name_or_path, **hub_options)
         config = kwargs.pop("config", None) or saved
-        config = UavDetrConfig.from_pretrained(config) if isinstance(config, str) else copy.deepcopy(config)
-        kwargs.pop("label2id", None)
-        for name in ("num_labels", *list(kwargs)):
-            if name in kwargs and name != "dtype" and (name == "num_labels" or name in config.__dataclass_fields__):
-                setattr(config, name, kwargs.pop(name))
+        config = UavDetrConfig.from_pretrained(config) if isinstance(config, str) else config
+        fields = {"num_labels", *config.__dataclass_fields__} - {"dtype"}
+        changes = {name: kwargs.pop(name) for name in list(kwargs) if name in fields}
+        if "id2label" in changes:
+            changes.pop("num_labels", None)
+        config = copy.deepcopy(config)
+        for name, value in changes.items():
+            if name == "backbone_config" and isinstance(value, dict):
+                config.backbone_config.update(value)
+            else:
+                setattr(config, name, value)
         names = config.class_names
         config.set_class_names(saved.class_names)
         loaded = super().from_pretrained(pretrained_model_name_or_path, *args, config=config, **kwargs)
@@ -134,10 +142,10 @@ class UavDetrForObjectDetection(LoadedThroughShim, PreTrainedModel):
         return UavDetrOutput(torch.stack(list(losses.values())).sum(), losses, logits, boxes)
 
     def _geometry(self, pixels: Tensor, sizes: Tensor) -> Geometry:
-        return Geometry(sizes, pixels.shape[-2:], self.config.feature_strides, self.config.box_unit)
+        return Geometry(sizes, pixels.shape[-2:], self.config.level_strides, self.config.box_unit)
 
     def _targets(self, labels: Sequence[Mapping[str, Tensor]] | Targets, geometry: Geometry) -> Targets:
-        targets = labels if isinstance(labels, Targets) else Targets.from_labels(labels, self.config.num_labels)
+        targets = labels if isinstance(labels, Targets) else Targets.from_labels(labels, self.config.num_classes)
         return Targets(targets, **{key: geometry.from_fractions(targets[key]) for key in ("boxes", "ignored")})
 
     def _run(
@@ -173,7 +181,7 @@ class UavDetrForObjectDetection(LoadedThroughShim, PreTrainedModel):
         by_size = defaultdict(list)
         for index, size in enumerate(geometry.sizes.long().tolist()):
             by_size[tuple(size)].append(index)
-        results = {}
+        results: dict[int, tuple[Tensor, Tensor]] = {}
         for (width, height), indices in by_size.items():
             group = pixels[indices, :, :height, :width]
             predictions, _ = self._run(group, None, self._geometry(group, geometry.sizes[indices]))

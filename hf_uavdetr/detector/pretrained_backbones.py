@@ -8,19 +8,24 @@ from typing import Any
 import timm
 import torch
 from huggingface_hub.errors import HfHubHTTPError
+from safetensors import SafetensorError
 from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
-from transformers import MODEL_FOR_BACKBONE_MAPPING, AutoConfig, ImageProcessingMixin, TimmBackbone, TimmBackboneConfig
+from transformers import MODEL_FOR_BACKBONE_MAPPING, AutoConfig, ImageProcessingMixin, TimmBackboneConfig
 
+from hf_uavdetr.backbone.configuration import SIZES, HybridBackboneConfig
 from hf_uavdetr.detector.backbones import PyramidBackbone
 from hf_uavdetr.errors import InputError
+from hf_uavdetr.hub.loading import require_fit
 
 _TIMM_PREFIX = "timm/"
 _ANY_INPUT_SIZE = {"dynamic_img_size": True, "strict_img_size": False}
 
 
 def backbone_settings(name: str, strides: Sequence[int]) -> dict[str, Any]:
-    """The config fields for `timm/NAME`, or for the Hub id or folder of a transformers model."""
+    """The config fields for `timm/NAME`, a size of the hybrid backbone, or a transformers model's Hub id or folder."""
     stages = [int(math.log2(stride / 32)) - 1 for stride in strides]  # counted from the last, which has stride 32
+    if name in SIZES:
+        return {"backbone_config": HybridBackboneConfig(**SIZES[name], out_indices=stages)}  # type: ignore[call-arg]
     if name.startswith(_TIMM_PREFIX):
         return _timm_settings(name.removeprefix(_TIMM_PREFIX), stages)
     try:
@@ -50,12 +55,12 @@ def _timm_settings(name: str, stages: list[int]) -> dict[str, Any]:
         raise InputError(f"timm has no model {name!r}; timm.list_pretrained() lists them.")
     try:
         with torch.device("meta"):
-            model = timm.create_model(name)
+            model: Any = timm.create_model(name)
     except RuntimeError as error:
         raise InputError(f"timm cannot build {name!r}: {error}") from error
     accepted = inspect.signature(type(model)).parameters
     return {
-        "backbone_config": TimmBackboneConfig(backbone=name, out_indices=stages),
+        "backbone_config": TimmBackboneConfig(backbone=name, _out_indices=stages),
         "timm_options": {option: value for option, value in _ANY_INPUT_SIZE.items() if option in accepted},
         "backbone_mean": model.pretrained_cfg["mean"],
         "backbone_std": model.pretrained_cfg["std"],
@@ -64,15 +69,31 @@ def _timm_settings(name: str, stages: list[int]) -> dict[str, Any]:
 
 def load_pretrained_weights(backbone: PyramidBackbone, name: str) -> None:
     """Fill a backbone that was built from `backbone_settings(name)`."""
-    config = backbone.config
+    load = _load_timm_weights if name.startswith(_TIMM_PREFIX) else _load_transformers_weights
     try:
-        if name.startswith(_TIMM_PREFIX):
-            source = TimmBackbone(config.backbone_config, pretrained=True, **(config.timm_options or {}))
-        else:
-            source = type(backbone.model).from_pretrained(name, out_indices=config.backbone_config.out_indices)
-    except (OSError, RuntimeError, HfHubHTTPError) as error:
+        load(backbone, name)
+    except (OSError, RuntimeError, HfHubHTTPError, SafetensorError) as error:
         raise InputError(
             f"The weights of {name} could not be loaded ({error}). Choose another backbone, or start from random "
             "weights with pretrained_backbone false."
         ) from error
+
+
+def _load_timm_weights(backbone: PyramidBackbone, name: str) -> None:
+    # Not through TimmBackbone(pretrained=True), whose initialisation then resets every BatchNorm's statistics.
+    options = {"out_indices": backbone.config.backbone_config.out_indices, **(backbone.config.timm_options or {})}
+    source = timm.create_model(name.removeprefix(_TIMM_PREFIX), pretrained=True, features_only=True, **options)
+    backbone.model._backbone.load_state_dict(source.state_dict())
+
+
+def _load_transformers_weights(backbone: PyramidBackbone, name: str) -> None:
+    config = backbone.config.backbone_config
+    source, report = type(backbone.model).from_pretrained(
+        name, config=config, output_loading_info=True, ignore_mismatched_sizes=True
+    )
+    if not isinstance(config, HybridBackboneConfig):
+        # Others are saved as classifiers: with a head that is of no use here, and without norms for their maps.
+        report["unexpected_keys"] = []
+        report["missing_keys"] = [key for key in report["missing_keys"] if "norm" not in key]
+    require_fit(name, report)
     backbone.model.load_state_dict(source.state_dict())

@@ -19,7 +19,7 @@ class QuerySelection(nn.Module):
         self.config = config
         width = config.hidden_size
         self.project = nn.Sequential(Linear(width, width), nn.LayerNorm(width))
-        self.class_head = ClassHead(width, config.num_labels)
+        self.class_head = ClassHead(width, config.num_classes)
         self.box_head = BoxHead(width)
         learned = config.query_content == "learned"
         self.content = nn.Embedding(config.num_queries, width) if learned else Linear(width, width)
@@ -33,10 +33,18 @@ class QuerySelection(nn.Module):
         features = self.project(_rows(tokens, chosen))
         boxes = geometry.refine(_rows(anchors, chosen), self.box_head(features))
         if isinstance(self.content, nn.Embedding):
-            content = self.content.weight[: chosen.shape[1]].expand(len(tokens), -1, -1)
+            content = self.content(self._learned_rows(chosen))
         else:
             content = self.content(features.detach())
         return Queries(content, boxes.detach()), Predictions(self.class_head(features)[None], boxes[None])
+
+    def _learned_rows(self, chosen: Tensor) -> Tensor:
+        """Each rank's row. Fewer queries than rows spread over them, at random in training, so that all rows learn."""
+        count, rows = chosen.shape[1], self.config.num_queries
+        ranks = torch.arange(count, device=chosen.device).expand_as(chosen)
+        if count == rows:
+            return ranks
+        return (ranks * rows + (torch.randint_like(chosen, rows) if self.training else 0)) // count
 
     def _choose(self, tokens: Tensor, anchors: Tensor, usable: Tensor, geometry: Geometry) -> Tensor:
         # Detached and not under no_grad: autocast would cache the weights it casts there, without their gradient.

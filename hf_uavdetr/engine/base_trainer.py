@@ -1,20 +1,23 @@
 """What every kind of run adds to transformers' Trainer."""
 
+import json
 import os
 import tempfile
 from collections import defaultdict
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import torch
 from safetensors.torch import load_model, save_file
 from torch import Tensor, nn
+from torch.utils.data import DataLoader
 from transformers import PrinterCallback, ProgressCallback, Trainer, TrainerState
 from transformers.trainer_utils import TrainOutput, get_last_checkpoint
 
 from hf_uavdetr.engine.arguments import RunArguments
 from hf_uavdetr.engine.averaging import WeightAverage
-from hf_uavdetr.engine.optimization import parameter_groups
+from hf_uavdetr.engine.optimization import optimizer_kind, parameter_groups
 from hf_uavdetr.engine.progress import ProgressBar
 from hf_uavdetr.engine.schedule import UNLIMITED_STEPS, FollowTheClock, Schedule
 from hf_uavdetr.errors import DivergedError, InputError
@@ -30,13 +33,17 @@ class BaseTrainer(Trainer):
 
     args: RunArguments
     model: Any
+    optimizer: Any
+    lr_scheduler: Any
+    eval_dataset: Any
 
-    def __init__(self, model: nn.Module, args: RunArguments, **parts: Any) -> None:
+    def __init__(self, model: nn.Module, args: RunArguments, eval_collator: Callable, **parts: Any) -> None:
         if not args.has_length:
             if args.max_minutes is None:
                 raise InputError("Give the run a length: max_minutes, max_steps or num_train_epochs.")
             args.max_steps = UNLIMITED_STEPS
         super().__init__(model.to(memory_format=torch.channels_last), args, **parts)  # type: ignore[call-overload]
+        self.eval_collator = eval_collator
         self.average = WeightAverage(self.model, args.ema_decay)
         self._term_sums: dict[str, Tensor] = defaultdict(lambda: torch.zeros((), device=args.device))
         self._logged_step = 0
@@ -57,7 +64,7 @@ class BaseTrainer(Trainer):
 
     def create_optimizer(self, model: nn.Module | None = None) -> torch.optim.Optimizer:
         if self.optimizer is None:
-            kind, options = self.optimizer_cls_and_kwargs or self.get_optimizer_cls_and_kwargs(self.args, self.model)
+            kind, options = self.optimizer_cls_and_kwargs or optimizer_kind(self.model, self.args)
             self.optimizer = kind(parameter_groups(self.model, self.args), **options)
         return self.optimizer
 
@@ -81,6 +88,13 @@ class BaseTrainer(Trainer):
             self._logged_step = self.state.global_step
         super().log(logs, start_time)
 
+    def get_eval_dataloader(self, eval_dataset: Any = None) -> DataLoader:
+        training_collator, self.data_collator = self.data_collator, self.eval_collator
+        try:
+            return super().get_eval_dataloader(eval_dataset)
+        finally:
+            self.data_collator = training_collator
+
     def evaluate(self, *args: Any, **kwargs: Any) -> dict[str, float]:
         with self.average.applied():
             return super().evaluate(*args, **kwargs)
@@ -102,6 +116,13 @@ class BaseTrainer(Trainer):
                 self.processing_class.save_pretrained(staging)
             for file in Path(staging).iterdir():
                 file.replace(self.output_dir / file.name)
+
+    def write_metrics(self, metrics: dict[str, Any]) -> None:
+        """Save the kept model's scores, and the log of the run."""
+        steps = self.state.global_step
+        summary = {"steps": steps, "kept_step": self.state.best_global_step or steps, **metrics}
+        for name, content in (("metrics.json", summary), ("log.json", self.state.log_history)):
+            (self.output_dir / name).write_text(json.dumps(content, indent=2) + "\n")
 
     def _load_from_checkpoint(self, resume_from_checkpoint: str, model: nn.Module | None = None) -> None:
         # Strictly: Trainer's own loading only logs the weights that it skips.

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from datasets import Dataset
 from torch import Tensor, nn
 from torch.utils.data import DataLoader
 from transformers import EvalPrediction
@@ -33,9 +32,10 @@ class DetectionTrainer(BaseTrainer):
         augmentation: Augmentation,
         **parts: Any,
     ) -> None:
-        collator = DetectionCollator(processor, model.config.num_labels, augmentation)
+        collator = DetectionCollator(processor, model.config.num_classes, augmentation)
+        plain = dataclasses.replace(collator, augmentation=Augmentation())
         super().__init__(
-            model, args, data_collator=collator, processing_class=processor, compute_metrics=self._score, **parts
+            model, args, plain, data_collator=collator, processing_class=processor, compute_metrics=self._score, **parts
         )
         self.best_candidates: list[np.ndarray] | None = None  # the kept model's detections, if this process saw it
 
@@ -48,16 +48,11 @@ class DetectionTrainer(BaseTrainer):
         inputs = {name: value for name, value in inputs.items() if name not in _FOR_SCORING}
         return super().compute_loss(model, inputs, return_outputs, **kwargs)
 
-    def get_eval_dataloader(self, eval_dataset: str | Dataset | None = None) -> DataLoader:
+    def get_eval_dataloader(self, eval_dataset: Any = None) -> DataLoader:
         self._scored: Any = self.eval_dataset if eval_dataset is None else eval_dataset
         counts = [len(objects["category"]) for objects in self._scored["objects"]]
         self._objects_per_image = max(1, sum(counts)) / len(counts)
-        training_collator: Any = self.data_collator
-        self.data_collator = dataclasses.replace(training_collator, augmentation=Augmentation())
-        try:
-            return super().get_eval_dataloader(eval_dataset)
-        finally:
-            self.data_collator = training_collator
+        return super().get_eval_dataloader(eval_dataset)
 
     def prediction_step(
         self, model: nn.Module, inputs: Any, *args: Any, **kwargs: Any

@@ -1,10 +1,21 @@
-"""Parameter groups."""
+"""The optimiser and its parameter groups."""
 
 from typing import Any
 
+from timm.optim import AdaBelief
 from torch import nn
+from transformers import Trainer
 
-from hf_uavdetr.engine.arguments import RunArguments
+from hf_uavdetr.engine.arguments import ADABELIEF, RunArguments
+
+
+def optimizer_kind(model: Any, args: RunArguments) -> tuple[Any, dict[str, Any]]:
+    """The optimiser's class and options."""
+    if args.optim != ADABELIEF:
+        return Trainer.get_optimizer_cls_and_kwargs(args, model)
+    # Never adam_epsilon: AdaBelief adds epsilon to its state at every step, and 1e-8 makes steps 245 times smaller.
+    betas = (args.adam_beta1, args.adam_beta2)
+    return AdaBelief, {"betas": betas, "eps": 1e-16, "decoupled_decay": True, "rectify": False}
 
 
 def parameter_groups(model: nn.Module, args: RunArguments) -> list[dict[str, Any]]:

@@ -6,8 +6,6 @@ from typing import Any
 from tqdm import tqdm
 from transformers import TrainerCallback, TrainerControl, TrainerState
 
-from hf_uavdetr.engine.arguments import RunArguments
-
 _SHOWN = ("loss", "learning_rate", "epoch", "eval_loss", "eval_ap", "eval_ap50")
 
 
@@ -17,16 +15,16 @@ class ProgressBar(TrainerCallback):
     def __init__(self) -> None:
         self._bar = tqdm(disable=True)
 
-    def on_train_begin(self, args: RunArguments, state: TrainerState, control: TrainerControl, **parts: Any) -> None:
+    def on_train_begin(self, args: Any, state: TrainerState, control: TrainerControl, **parts: Any) -> None:
         hidden = args.disable_tqdm or not state.is_world_process_zero
         layout = "{percentage:3.0f}%|{bar}| {elapsed}<{remaining}{postfix}"
         start = parts["lr_scheduler"].progress
         self._bar = tqdm(total=1.0, initial=start, bar_format=layout, smoothing=0, disable=hidden or None)
 
-    def on_step_end(self, args: RunArguments, state: TrainerState, control: TrainerControl, **parts: Any) -> None:
+    def on_step_end(self, args: Any, state: TrainerState, control: TrainerControl, **parts: Any) -> None:
         self._bar.update(parts["lr_scheduler"].progress - self._bar.n)
 
-    def on_log(self, args: RunArguments, state: TrainerState, control: TrainerControl, **parts: Any) -> None:
+    def on_log(self, args: Any, state: TrainerState, control: TrainerControl, **parts: Any) -> None:
         logs = parts["logs"]
         if not state.is_world_process_zero or not ("loss" in logs or "eval_loss" in logs):
             return
@@ -36,5 +34,5 @@ class ProgressBar(TrainerCallback):
         else:
             tqdm.write(line, file=sys.stderr)
 
-    def on_train_end(self, args: RunArguments, state: TrainerState, control: TrainerControl, **parts: Any) -> None:
+    def on_train_end(self, args: Any, state: TrainerState, control: TrainerControl, **parts: Any) -> None:
         self._bar.close()

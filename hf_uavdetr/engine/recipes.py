@@ -6,7 +6,7 @@ import difflib
 import json
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NoReturn, TypeVar, cast
 
 import yaml
 from transformers import HfArgumentParser
@@ -26,7 +26,7 @@ def parse_arguments(kind: type[Arguments], argv: Sequence[str], prog: str | None
     flags = list(argv)
     recipe = _read_recipe(Path(flags.pop(0))) if flags and not flags[0].startswith("-") else {}
     known = [field.name for field in dataclasses.fields(kind) if field.init]
-    parser = _Parser(kind, prog=prog, usage="%(prog)s [RECIPE.yaml] --data DATA --output_dir OUT [options]")
+    parser = _Parser(cast(Any, kind), prog=prog, usage="%(prog)s [RECIPE.yaml] --data DATA --output_dir OUT [options]")
     parser.allow_abbrev = False
     # A recipe's values go through the parser too: it checks their types, and reads 1e-4, which YAML takes for text.
     recipe_flags = [part for key, value in recipe.items() if value is not None for part in _as_flag(key, value)]
@@ -62,6 +62,8 @@ def _read_recipe(file: Path) -> dict[str, Any]:
 
 
 def _as_flag(name: str, value: Any) -> list[str]:
+    if value is False and name.endswith("_strategy"):  # YAML reads a bare `no` as false
+        value = "no"
     if isinstance(value, list):
         return [f"--{name}", *map(str, value)]
     return [f"--{name}={json.dumps(value) if isinstance(value, dict) else value}"]

@@ -1,6 +1,5 @@
 """The end of a fine-tuning run: calibrated scores, metrics and a sheet of predictions."""
 
-import json
 import logging
 from typing import Any
 
@@ -36,16 +35,9 @@ def write_results(trainer: DetectionTrainer, dataset: Dataset, split: str) -> No
             model.decoder.class_heads[-1].bias -= torch.tensor(threshold).logit(1e-6)
         trainer.publish()
 
-    metrics = {
-        "split": split,
-        "images": len(dataset),
-        "steps": trainer.state.global_step,
-        "kept_step": trainer.state.best_global_step or trainer.state.global_step,
-        **{name: score(dataset, candidates, model.config.class_names, name) for name in PROTOCOLS},
-    }
-    (folder / "metrics.json").write_text(json.dumps(metrics, indent=2) + "\n")
-    (folder / "log.json").write_text(json.dumps(trainer.state.log_history, indent=1) + "\n")
+    scores = {name: score(dataset, candidates, model.config.class_names, name) for name in PROTOCOLS}
+    trainer.write_metrics({"split": split, "images": len(dataset), **scores})
     shown = detector.predict(image_paths(evenly_spaced(dataset, _SHEET_IMAGES)))
     contact_sheet([detections.draw() for detections in shown]).save(folder / "predictions.jpg", quality=90)
-    coco: Any = metrics["coco"]
+    coco = scores["coco"]
     logger.info("Saved %s. On %s: AP %.3f, AP50 %.3f.", folder, split, coco["ap"] or 0, coco["ap50"] or 0)

@@ -24,7 +24,8 @@ def begin_run(args: RunArguments) -> str | None:
         require_unused_folder(folder, ", or continue its run with --resume_from_checkpoint true")
         checkpoint = None
     else:
-        checkpoint = resume if resume.lower() != "true" else folder.is_dir() and get_last_checkpoint(str(folder))
+        last = get_last_checkpoint(str(folder)) if folder.is_dir() else None
+        checkpoint = last if resume.lower() == "true" else resume
         if not checkpoint or not Path(checkpoint, "trainer_state.json").is_file():
             raise InputError(f"{checkpoint or folder}: holds no complete checkpoint to resume from.")
         if Path(checkpoint).resolve().parent != folder.resolve():

@@ -27,11 +27,12 @@ class Schedule(LRScheduler):
         self.elapsed = 0.0
         self._last_tick = time.monotonic()
         warmup = args.warmup_steps * _RESOLUTION if args.warmup_steps < 1 else 0
-        stand_in = torch.optim.SGD([torch.zeros(1)], args.learning_rate)
-        curve = get_scheduler(args.lr_scheduler_type, stand_in, int(warmup), _RESOLUTION, args.lr_scheduler_kwargs)
+        stand_in = torch.optim.SGD([torch.zeros(1)], optimizer.param_groups[0]["lr"] or 1)
+        options: Any = args.lr_scheduler_kwargs
+        curve = get_scheduler(args.lr_scheduler_type, stand_in, int(warmup), _RESOLUTION, options)
         if not isinstance(curve, LambdaLR):
             raise InputError("lr_scheduler_type must be a fixed curve, such as linear, cosine or constant_with_warmup.")
-        self._curve = curve.lr_lambdas[0]
+        self._curve: Any = curve.lr_lambdas[0]
         super().__init__(optimizer)
 
     @property
@@ -69,14 +70,14 @@ class Schedule(LRScheduler):
 class FollowTheClock(TrainerCallback):
     """Under `max_minutes`, stops on time, and reads intervals below 1 as fractions of the schedule."""
 
-    def on_train_begin(self, args: RunArguments, state: TrainerState, control: TrainerControl, **parts: Any) -> None:
+    def on_train_begin(self, args: Any, state: TrainerState, control: TrainerControl, **parts: Any) -> None:
         parts["lr_scheduler"].start_clock()
         self._previous = parts["lr_scheduler"].progress
         for name in ("logging_steps", "eval_steps", "save_steps"):
             if args.max_minutes and 0 < getattr(args, name) < 1:
                 setattr(state, name, UNLIMITED_STEPS)
 
-    def on_step_end(self, args: RunArguments, state: TrainerState, control: TrainerControl, **parts: Any) -> None:
+    def on_step_end(self, args: Any, state: TrainerState, control: TrainerControl, **parts: Any) -> None:
         progress = parts["lr_scheduler"].progress
         finished = progress >= 1 or control.should_training_stop
 

@@ -11,6 +11,8 @@ from hf_uavdetr.ops.boxes import corners_from_coco, mostly_inside_any
 
 Row = Mapping[str, Any]
 
+_OBJECT_COLUMNS = ("bbox", "category", "area", "iscrowd")
+
 
 class Protocol(NamedTuple):
     max_detections: int  # for each image and class
@@ -33,7 +35,9 @@ def score(
     Scores are fractions of 1, and None where the labels hold no object of that size or class.
     """
     rules = PROTOCOLS[protocol]
-    images, truths, detections = [], [], []
+    images: list[dict] = []
+    truths: list[dict] = []
+    detections: list[dict] = []
     for image_id, (row, found) in enumerate(zip(rows, candidates, strict=True)):
         images.append({"id": image_id})
         objects = row["objects"]
@@ -47,7 +51,7 @@ def score(
             detections.append(_annotation(len(detections), image_id, box, category, box[2] * box[3], score=confidence))
 
     categories = [{"id": index} for index in range(len(classes))]
-    sets = (COCO({"images": images, "categories": categories, "annotations": rows}) for rows in (truths, detections))
+    sets = (COCO({"images": images, "categories": categories, "annotations": side}) for side in (truths, detections))
     evaluator = COCOeval_faster(*sets, iouType="bbox")
     evaluator.params.maxDets = [rules.max_detections]
     evaluator.evaluate()
@@ -64,9 +68,6 @@ def score(
             for index, name in enumerate(classes)
         },
     }
-
-
-_OBJECT_COLUMNS = ("bbox", "category", "area", "iscrowd")
 
 
 def _annotation(index: int, image: int, box: list[float], category: float, area: float, **rest: float) -> dict:

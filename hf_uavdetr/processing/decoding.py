@@ -15,19 +15,17 @@ from hf_uavdetr.errors import InputError
 
 IMAGE_SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".avif", ".mpo", ".pgm", ".ppm"})
 
-ImageLike = str | os.PathLike | Image.Image | np.ndarray | Tensor | Mapping[str, Any]
+ImageFile = str | os.PathLike | Mapping[str, Any]
+ImageLike = ImageFile | Image.Image | np.ndarray | Tensor
 
 _QUARTER_TURNS = (5, 6, 7, 8)  # EXIF orientations that swap width and height
 
 
 def decode_image(image: ImageLike) -> Tensor:
     """uint8 [3, height, width] from a path, a PIL image, an array, a tensor or an undecoded `datasets` image."""
-    if isinstance(image, Mapping):
-        source = io.BytesIO(image["bytes"]) if image.get("bytes") else image["path"]
-        with _opened(source) as picture:
+    if isinstance(image, Mapping | str | os.PathLike):
+        with _opened(image) as picture:
             return decode_image(picture)
-    if isinstance(image, str | os.PathLike):
-        return decode_image({"path": image})
     if isinstance(image, Image.Image):
         if image.getexif().get(ExifTags.Base.Orientation, 1) != 1:
             image = ImageOps.exif_transpose(image)
@@ -47,20 +45,23 @@ def upright_size(path: str | os.PathLike) -> tuple[int, int]:
         return (picture.height, picture.width) if turned else picture.size
 
 
-def check_decodes(path: str | os.PathLike) -> None:
+def check_decodes(file: ImageFile) -> None:
     """Read a file to its end, as cheaply as its format allows."""
-    with _opened(path) as picture:
+    with _opened(file) as picture:
         picture.draft(None, (1, 1))
         picture.load()
 
 
 @contextmanager
-def _opened(source: str | os.PathLike | io.BytesIO) -> Iterator[Image.Image]:
+def _opened(file: ImageFile) -> Iterator[Image.Image]:
+    path, content = (file.get("path"), file.get("bytes")) if isinstance(file, Mapping) else (file, None)
     try:
-        with Image.open(source) as picture:
+        with Image.open(io.BytesIO(content) if content else str(path)) as picture:
             yield picture
     except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
-        raise InputError(f"{source}: cannot be read as an image ({error}). Replace or remove it.") from error
+        raise InputError(
+            f"{path or 'An image'}: cannot be read as an image ({error}). Replace or remove it."
+        ) from error
 
 
 def _from_array(array: np.ndarray) -> Tensor:

@@ -50,7 +50,7 @@ class UavDetrImageProcessor(LoadedThroughShim, BaseImageProcessor):
     """
 
     model_input_names = ["pixel_values", "pixel_mask"]
-    valid_kwargs = ProcessorOptions
+    valid_kwargs: Any = ProcessorOptions
 
     def __init__(
         self,
@@ -87,7 +87,8 @@ class UavDetrImageProcessor(LoadedThroughShim, BaseImageProcessor):
             return type(self)(**{**self.to_dict(), **options}).preprocess(images, annotations, return_tensors)
 
         is_batch = isinstance(images, list | tuple) or getattr(images, "ndim", 0) == 4
-        originals = [decode_image(image) for image in (images if is_batch else [images])]
+        batch: Any = images if is_batch else [images]
+        originals = [decode_image(image) for image in batch]
         scaled = [self.scale(image) for image in originals]
         canvas = (self.pad_size["height"], self.pad_size["width"]) if self.do_pad and self.pad_size else (0, 0)
         pixels, mask = pad_images([normalize(image) for image in scaled] if self.do_normalize else scaled, canvas)

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from hf_uavdetr.data.folder import Folder
-from hf_uavdetr.data.records import LabelledObject, Reading, Record, checked_box
+from hf_uavdetr.data.records import LabelledObject, Reading, checked_box
 from hf_uavdetr.data.rows import numeric_rows
 from hf_uavdetr.errors import InputError
 
@@ -19,12 +19,8 @@ def label_files(folder: Folder) -> list[Path]:
 
 def read(folder: Folder, files: list[Path]) -> Reading:
     reading = Reading(CLASSES)
-    for file in files:
-        image = folder.find_image(file.name, file)
-        if image is None:
-            reading.report("Label files without an image, left out", file)
-            continue
-        record = Record(image, folder.split_of(file.parent) or "train", file)
+    for record in folder.records_for(files, reading):
+        file = record.label_file
         for where, (left, top, width, height, score, category, *_) in numeric_rows(file, range(6, 9), _LAYOUT):
             box = checked_box(left, top, width, height, where)
             if category not in range(_OTHERS + 1):
@@ -35,5 +31,4 @@ def read(folder: Folder, files: list[Path]) -> Reading:
                 reading.report('Boxes of "others", which VisDrone does not score, left out', file)
             else:
                 record.objects.append(LabelledObject(CLASSES[int(category) - 1], box, crowd=score == 0))
-        reading.records.append(record)
     return reading

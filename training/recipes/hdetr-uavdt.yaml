@@ -1,0 +1,17 @@
+# Feng et al. (2024): H-DETR on UAVDT. The official split by sequence: 30 to train on, 20 to test on.
+# The paper gives no batch size; it ran on two GPUs.
+model: hdetr
+size: {height: 800, width: 800}
+num_train_epochs: 12
+lr_scheduler_type: constant
+lr_drop_at: 0.8333  # after 10 epochs
+warmup_steps: 0
+learning_rate: 2.0e-4
+backbone_learning_rate: 1.0e-5
+weight_decay: 1.0e-4
+max_grad_norm: 0.1
+per_device_train_batch_size: 2
+denoising_noise: adversarial
+ema_decay: 0
+eval_split: test
+eval_strategy: "no"  # the test split must not pick the model
