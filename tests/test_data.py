@@ -30,6 +30,7 @@ def test_visdrone(tmp_path, caplog):
     [
         "\ufeff5.5,6,7,8,1,4,0,0,\r\n\r\n",
         "5.5 6 7 8 1 4 0 0",
+        "Flight of 2024\n\nleft,top,width,height,score,category,truncation,occlusion\n5.5,6,7,8,1,4,0,0",
         "5,5;6;7;8;1;4;0;0\n;;;;;;;\n",
         "5.5\t6\t7\t8\t1\t4\t0\t0\t\n",
         '# cars\n"5.5", "6", "7", "8", "1", "4", "0", "0"\n',
@@ -46,6 +47,13 @@ def test_rows_as_people_save_them(tmp_path, rows):
 def test_a_malformed_row_is_named_by_file_and_line(tmp_path, row):
     write_visdrone(tmp_path, f"5,6,7,8,1,4,0,0\n{row}\n")
     with pytest.raises(InputError, match=r"a\.txt, line 2"):
+        load_detection_dataset(tmp_path)
+
+
+@pytest.mark.parametrize("rows", ["#N/A,6,7,8,1,4,0,0\n5,6,7,8,1,4,0,0", "5,6,x\n5,6,7,8,1,4,0,0", "no objects here"])
+def test_a_damaged_first_row_is_not_taken_for_a_title(tmp_path, rows):
+    write_visdrone(tmp_path, rows)
+    with pytest.raises(InputError, match="line 1"):
         load_detection_dataset(tmp_path)
 
 

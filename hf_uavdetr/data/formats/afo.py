@@ -21,7 +21,7 @@ def read(folder: Folder, files: list[Path]) -> Reading:
     reading = Reading(CLASSES)
     for record in folder.records_for(files, reading):
         image_width, image_height = upright_size(record.image)
-        for where, (category, x, y, width, height) in numeric_rows(record.label_file, range(5, 6), _LAYOUT):
+        for where, (category, x, y, width, height) in numeric_rows(record.label_file, range(5, 6), _LAYOUT, reading):
             if category not in range(len(CLASSES)):
                 raise InputError(f"{where}: class {category:g} is not one of AFO's, 0 to 5. Correct it.")
             if max(x, y, width, height) > 1.5:

@@ -38,7 +38,9 @@ def read(folder: Folder, files: list[Path]) -> Reading:
 
 def _read_file(folder: Folder, file: Path, content: dict[str, Any], reading: Reading) -> None:
     categories = sorted(content["categories"], key=lambda category: float(category["id"]))
-    names = {str(category["id"]): str(category["name"]).strip() for category in categories}
+    names = {str(category["id"]): str(category["name"] or "").strip() for category in categories}
+    if not all(names.values()):
+        raise InputError(f"{file}: a category has no name. Give it one.")
     used = {str(annotation["category_id"]) for annotation in content["annotations"]}
     parents = {category.get("supercategory") for category in categories if str(category["id"]) != "0"}
     if "0" in names and "0" not in used and names["0"] in parents:  # Roboflow's heading for the real classes

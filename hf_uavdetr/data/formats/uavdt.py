@@ -35,7 +35,9 @@ def read(folder: Folder, files: list[Path]) -> Reading:
         split = splits.get(sequence, "test" if sequence in _OFFICIAL_TEST.split() else "train")
         # A frame with no rows gets no record: some sequences are unlabelled for a stretch that does show vehicles.
         records: dict[float, Record] = {}
-        for where, (frame, _, left, top, width, height, _, _, category) in numeric_rows(file, range(9, 10), _LAYOUT):
+        for where, (frame, _, left, top, width, height, _, _, category) in numeric_rows(
+            file, range(9, 10), _LAYOUT, reading
+        ):
             if category not in (1, 2, 3):
                 raise InputError(f"{where}: category {category:g} is not one of UAVDT's, 1 to 3. Correct it.")
             image = frames.get((sequence, f"img{frame:06.0f}"))
@@ -45,7 +47,9 @@ def read(folder: Folder, files: list[Path]) -> Reading:
             labelled = LabelledObject(CLASSES[int(category) - 1], checked_box(left, top, width, height, where))
             records.setdefault(frame, Record(image, split, file)).objects.append(labelled)
         if ignore_file := by_name.get((file.parent, sequence + _IGNORED)):
-            for where, (frame, _, left, top, width, height, *_) in numeric_rows(ignore_file, range(6, 10), _LAYOUT):
+            for where, (frame, _, left, top, width, height, *_) in numeric_rows(
+                ignore_file, range(6, 10), _LAYOUT, reading
+            ):
                 if frame in records:
                     records[frame].ignored_regions.append(checked_box(left, top, width, height, where))
         reading.records += [records[frame] for frame in sorted(records)]

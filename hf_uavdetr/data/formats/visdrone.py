@@ -21,7 +21,7 @@ def read(folder: Folder, files: list[Path]) -> Reading:
     reading = Reading(CLASSES)
     for record in folder.records_for(files, reading):
         file = record.label_file
-        for where, (left, top, width, height, score, category, *_) in numeric_rows(file, range(6, 9), _LAYOUT):
+        for where, (left, top, width, height, score, category, *_) in numeric_rows(file, range(6, 9), _LAYOUT, reading):
             box = checked_box(left, top, width, height, where)
             if category not in range(_OTHERS + 1):
                 raise InputError(f"{where}: category {category:g} is not one of VisDrone's, 0 to 11. Correct it.")
