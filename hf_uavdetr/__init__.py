@@ -11,7 +11,6 @@ from transformers import (
     AutoModelForMaskedImageModeling,
     AutoModelForObjectDetection,
 )
-from transformers.models.auto.modeling_auto import MODEL_FOR_OBJECT_DETECTION_MAPPING_NAMES
 
 from hf_uavdetr.backbone.configuration import HybridBackboneConfig
 from hf_uavdetr.backbone.masked_modeling import HybridForMaskedImageModeling
@@ -20,6 +19,7 @@ from hf_uavdetr.detector.configuration import UavDetrConfig
 from hf_uavdetr.detector.modeling import UavDetrForObjectDetection
 from hf_uavdetr.errors import InputError
 from hf_uavdetr.inference.detector import Detections, Detector
+from hf_uavdetr.inference.pipeline import support_stock_pipeline
 from hf_uavdetr.presets import build_detector
 from hf_uavdetr.processing.decoding import decode_image
 from hf_uavdetr.processing.image_processing import UavDetrImageProcessor
@@ -49,8 +49,7 @@ AutoBackbone.register(HybridBackboneConfig, HybridBackbone)
 AutoModel.register(HybridBackboneConfig, HybridBackbone)
 AutoModelForMaskedImageModeling.register(HybridBackboneConfig, HybridForMaskedImageModeling)
 AutoModelForObjectDetection.register(UavDetrConfig, UavDetrForObjectDetection)
-# The pipeline checks this table and not the registry, and would call the model unsupported.
-MODEL_FOR_OBJECT_DETECTION_MAPPING_NAMES[UavDetrConfig.model_type] = UavDetrForObjectDetection.__name__
+support_stock_pipeline()
 
 
 def __getattr__(name: str) -> Any:

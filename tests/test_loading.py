@@ -2,12 +2,23 @@ import os
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 import torch
 from helpers import random_pixels, read_json, tiny_detector, unsettle, write_image
+from PIL import Image
 from safetensors.torch import load_file, save_file
 from torch.testing import assert_close
-from transformers import AutoImageProcessor, AutoModelForObjectDetection, Trainer, TrainingArguments, pipeline
+from transformers import (
+    AutoImageProcessor,
+    AutoModelForObjectDetection,
+    Trainer,
+    TrainingArguments,
+    YolosConfig,
+    YolosForObjectDetection,
+    YolosImageProcessor,
+    pipeline,
+)
 
 from hf_uavdetr import Detector, InputError, build_detector
 
@@ -108,6 +119,23 @@ def test_the_pipeline_batches_mixed_sizes_and_rounds_its_boxes(saved, tmp_path):
     for found, expected in zip(batched, exact, strict=True):
         assert [item["label"] for item in found] == expected.labels
         assert abs(expected.boxes - [list(item["box"].values()) for item in found]).max() <= 0.501
+
+
+def test_the_pipeline_reads_16_bit_images_as_the_detector_does(saved, tmp_path):
+    counts = np.random.default_rng(0).integers(2264, 5208, (64, 80), dtype=np.uint16)
+    Image.fromarray(counts).save(tmp_path / "raw.tif")
+    expected = next(Detector.from_pretrained(saved[1], bf16=False).predict(counts, threshold=0)).scores
+    detect = pipeline("object-detection", model=str(saved[1]))
+    for source in (str(tmp_path / "raw.tif"), tmp_path / "raw.tif", Image.fromarray(counts), counts):
+        assert [item["score"] for item in detect(source, threshold=0)] == pytest.approx(expected, abs=1e-5)
+
+
+def test_the_pipeline_is_unchanged_for_other_models():
+    model = YolosForObjectDetection(YolosConfig(hidden_size=8, num_hidden_layers=1, num_attention_heads=1))
+    detect = pipeline(
+        "object-detection", model=model, image_processor=YolosImageProcessor(size={"height": 32, "width": 32})
+    )
+    assert detect.preprocess(Image.new("RGB", (8, 8)))["pixel_values"].shape == (1, 3, 32, 32)
 
 
 def test_a_plain_trainer_script_trains_the_model(saved, tmp_path):

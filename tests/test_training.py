@@ -1,4 +1,6 @@
 import json
+import os
+import socket
 import subprocess
 import sys
 import time
@@ -9,9 +11,9 @@ import torch
 from helpers import TINY, TINY_HYBRID, read_json, refusal, tiny_detector, unsettle, write_coco, write_visdrone
 from safetensors.torch import load_file
 from torch.testing import assert_close
-from transformers import TrainerCallback, TrainerControl, TrainerState
+from transformers import SwinConfig, SwinModel, TrainerCallback, TrainerControl, TrainerState
 
-from hf_uavdetr import Detector, load_detection_dataset
+from hf_uavdetr import Detector, InputError, load_detection_dataset
 from hf_uavdetr.data.augmentation import Augmentation
 from hf_uavdetr.engine.arguments import FinetuneArguments, RunArguments
 from hf_uavdetr.engine.averaging import WeightAverage
@@ -19,6 +21,7 @@ from hf_uavdetr.engine.detection_trainer import DetectionTrainer
 from hf_uavdetr.engine.recipes import parse_arguments
 from hf_uavdetr.engine.schedule import UNLIMITED_STEPS, Schedule
 from hf_uavdetr.errors import DivergedError
+from hf_uavdetr.evaluation.protocols import score
 from uavdetr_cli import main
 
 ROOT = Path(__file__).parents[1]
@@ -56,6 +59,28 @@ def test_the_script_runs_under_accelerate_launch(train_flags, tmp_path):
     assert result.returncode == 0, result.stderr
     assert "backbone starts from random weights" in result.stderr
     assert read_json(tmp_path / "out/metrics.json")["steps"] == 4
+
+
+def test_two_processes_score_each_of_five_images_once(scenes, trained, tmp_path):
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        port = free.getsockname()[1]
+    world = {**os.environ, "WORLD_SIZE": "2", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(port)}
+    words = ["--data", scenes, "--model", trained, "--output_dir", tmp_path, "--max_steps", 1, "--bf16", "false"]
+    words += ["--per_device_train_batch_size", 2, "--use_cpu", "true", "--ddp_backend", "gloo", "--ddp_timeout", 120]
+    command = [sys.executable, ROOT / "training/finetune.py", *map(str, words)]
+    ranks = [subprocess.Popen(command, env=world | {"RANK": rank, "LOCAL_RANK": rank}) for rank in "01"]
+    assert [rank.wait(timeout=240) for rank in ranks] == [0, 0]
+    assert read_json(tmp_path / "log.json")[-1]["epoch"] == 0.5  # two processes took four of the eight images
+    candidates = Detector.from_pretrained(tmp_path, bf16=False).candidates(scenes / "val")
+    alone = score(load_detection_dataset(scenes)["val"], candidates, ["car", "bus", "person"])
+    assert read_json(tmp_path / "metrics.json")["coco"]["ap"] == pytest.approx(alone["ap"], abs=1e-4)
+
+
+def test_one_process_on_several_gpus_is_refused(monkeypatch):
+    monkeypatch.setattr(RunArguments, "n_gpu", 2)
+    with pytest.raises(InputError, match="accelerate launch"):
+        RunArguments()
 
 
 def test_awkward_data_trains(train_flags, tmp_path):
@@ -119,9 +144,12 @@ def test_the_best_model_is_kept_and_not_the_last(scenes, tmp_path):
     assert_close(dict(trainer.model.state_dict()), best, rtol=0, atol=0)
 
 
-@pytest.mark.parametrize("optimizer", ["adamw_torch_fused", "adabelief"])
-def test_a_resumed_run_equals_an_unbroken_one(train_flags, tmp_path, optimizer):
-    words = ["--optim", optimizer, "--save_steps", 4, "--eval_steps", 4]
+@pytest.mark.parametrize("variant", ["adamw", "adabelief", "swin"])
+def test_a_resumed_run_equals_an_unbroken_one(train_flags, tmp_path, variant):
+    words = ["--save_steps", 4, "--eval_steps", 4, "--optim", "adabelief" if variant == "adabelief" else "adamw_torch"]
+    if variant == "swin":  # whose weights transformers renames on saving
+        SwinModel(SwinConfig(embed_dim=8, depths=[1] * 4, num_heads=[1] * 4)).save_pretrained(tmp_path / "swin")
+        words += ["--backbone", tmp_path / "swin", "--pretrained_backbone", "true"]
     assert main(train_flags(tmp_path / "whole", *words, steps=8)) == 0
     resume = ["--resume_from_checkpoint", tmp_path / "whole/checkpoint-4"]
     assert main(train_flags(tmp_path / "resumed", *words, *resume, steps=8)) == 0

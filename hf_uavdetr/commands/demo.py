@@ -11,7 +11,7 @@ from hf_uavdetr.commands import train
 from hf_uavdetr.data.loading import image_paths, load_detection_dataset
 from hf_uavdetr.data.synthetic import write_synthetic_dataset
 from hf_uavdetr.engine.runs import evenly_spaced
-from hf_uavdetr.processing.drawing import draw_detections, to_picture
+from hf_uavdetr.processing.drawing import draw_detections
 from hf_uavdetr.processing.files import require_unused_folder
 
 logger = logging.getLogger(__name__)
@@ -44,12 +44,11 @@ def run(options: Namespace) -> int:
     detect = pipeline("object-detection", model=str(model))
     config: Any = detect.model.config
     for number, path in enumerate(image_paths(evenly_spaced(splits.get("val", splits["train"]), _PICTURES)), 1):
-        picture = to_picture(path)
-        found = detect(picture)
+        found = detect(path)
         boxes = np.array([list(item["box"].values()) for item in found]).reshape(-1, 4)
         class_ids = np.array([config.label2id[item["label"]] for item in found], dtype=int)
         scores = np.array([item["score"] for item in found])
         target = options.out / f"pipeline-{number}.jpg"
-        draw_detections(picture, boxes, scores, class_ids, config.id2label).save(target, quality=95)
+        draw_detections(path, boxes, scores, class_ids, config.id2label).save(target, quality=95)
         logger.info("The pipeline found %d objects: %s", len(found), target)
     return 0

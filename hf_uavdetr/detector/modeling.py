@@ -101,6 +101,10 @@ class UavDetrForObjectDetection(LoadedThroughShim, PreTrainedModel):
                 logger.warning("These classes are not in the checkpoint, and start untrained: %s", ", ".join(fresh))
         return loaded
 
+    def save_pretrained(self, *args: Any, **kwargs: Any) -> None:
+        # transformers would rename some backbones' weights to a legacy form, which a resumed run then skips.
+        super().save_pretrained(*args, **{"save_original_format": False, **kwargs})
+
     @can_return_tuple
     def forward(
         self,

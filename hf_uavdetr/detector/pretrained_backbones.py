@@ -15,7 +15,7 @@ from transformers import MODEL_FOR_BACKBONE_MAPPING, AutoConfig, ImageProcessing
 from hf_uavdetr.backbone.configuration import SIZES, HybridBackboneConfig
 from hf_uavdetr.detector.backbones import PyramidBackbone
 from hf_uavdetr.errors import InputError
-from hf_uavdetr.hub.loading import require_fit
+from hf_uavdetr.hub.loading import load_with_report, require_fit
 
 _TIMM_PREFIX = "timm/"
 _ANY_INPUT_SIZE = {"dynamic_img_size": True, "strict_img_size": False}
@@ -88,9 +88,7 @@ def _load_timm_weights(backbone: PyramidBackbone, name: str) -> None:
 
 def _load_transformers_weights(backbone: PyramidBackbone, name: str) -> None:
     config = backbone.config.backbone_config
-    source, report = type(backbone.model).from_pretrained(
-        name, config=config, output_loading_info=True, ignore_mismatched_sizes=True
-    )
+    source, report = load_with_report(type(backbone.model), name, config=config, dtype="float32")
     if not isinstance(config, HybridBackboneConfig):
         # Others are saved as classifiers: with a head that is of no use here, and without norms for their maps.
         report["unexpected_keys"] = []

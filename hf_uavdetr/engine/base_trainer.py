@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from accelerate.utils import broadcast
 from safetensors.torch import load_model, save_file
 from torch import Tensor, nn
 from torch.utils.data import DataLoader
@@ -95,8 +96,13 @@ class BaseTrainer(Trainer):
         finally:
             self.data_collator = training_collator
 
+    def get_test_dataloader(self, test_dataset: Any) -> DataLoader:
+        return self.get_eval_dataloader(test_dataset)
+
     def evaluate(self, *args: Any, **kwargs: Any) -> dict[str, float]:
         with self.average.applied():
+            # Each process has its own BatchNorm statistics; all must score the first one's, which are saved.
+            broadcast(list(self.model.buffers()))
             return super().evaluate(*args, **kwargs)
 
     def save_model(self, output_dir: str | None = None, _internal_call: bool = False) -> None:

@@ -28,7 +28,7 @@ class ProgressBar(TrainerCallback):
         logs = parts["logs"]
         if not state.is_world_process_zero or not ("loss" in logs or "eval_loss" in logs):
             return
-        line = ", ".join([f"step {state.global_step}", *(f"{key} {logs[key]:.3g}" for key in _SHOWN if key in logs)])
+        line = ", ".join([f"step {state.global_step}", *(f"{key} {logs[key]:.4g}" for key in _SHOWN if key in logs)])
         if "loss" in logs and not self._bar.disable:
             self._bar.set_postfix_str(line)
         else:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from safetensors import SafetensorError
+from transformers.utils import logging
 
 from hf_uavdetr.errors import InputError
 
@@ -14,13 +15,21 @@ def load_whole(kind: Any, name: str, cure: str, **options: Any) -> Any:
         saved, _ = kind.config_class.get_config_dict(name)
         if saved.get("model_type") != kind.config_class.model_type:
             raise OSError(f"it holds no config.json of the type {kind.config_class.model_type}")
-        model, report = kind.from_pretrained(
-            name, dtype="float32", output_loading_info=True, ignore_mismatched_sizes=True, **options
-        )
+        model, report = load_with_report(kind, name, dtype="float32", **options)
     except (OSError, SafetensorError) as error:
         raise InputError(f"{name} cannot be opened: {str(error).splitlines()[0].rstrip('.')}. {cure}") from error
     require_fit(name, report)
     return model
+
+
+def load_with_report(kind: Any, name: str, **options: Any) -> tuple[Any, dict[str, Any]]:
+    """Load whatever fits, and return what did not in place of printing it."""
+    verbosity = logging.get_verbosity()
+    logging.set_verbosity_error()
+    try:
+        return kind.from_pretrained(name, output_loading_info=True, ignore_mismatched_sizes=True, **options)
+    finally:
+        logging.set_verbosity(verbosity)
 
 
 def require_fit(name: str, report: Mapping[str, Any]) -> None:

@@ -82,7 +82,11 @@ class Detector:
         """Open a folder or Hub id. `options` change the model's config, as in `num_queries=2000`."""
         model, processor = load_checkpoint(str(name), **options)
         place = device or ("cuda" if torch.cuda.is_available() else "cpu")
-        return cls(model.to(place, memory_format=torch.channels_last), processor, bf16)
+        try:
+            model.to(place, memory_format=torch.channels_last)
+        except (RuntimeError, AssertionError) as error:  # a build without CUDA asserts
+            raise InputError(f"The device {place!r} cannot be used: {str(error).splitlines()[0]}") from error
+        return cls(model, processor, bf16)
 
     def predict(
         self,

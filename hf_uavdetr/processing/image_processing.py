@@ -15,7 +15,7 @@ from hf_uavdetr.processing.decoding import ImageLike, decode_image
 from hf_uavdetr.processing.postprocessing import pixel_corners
 from hf_uavdetr.processing.scale import Size, resize, scaled_shape
 
-_PIPELINE_KEY = "target_size"  # the stock pipeline adds this to our inputs and outputs; nothing else does
+_PIPELINE_KEY = "target_size"  # the stock pipeline adds this to the outputs; nothing else does
 
 
 class ProcessorOptions(TypedDict, total=False):
@@ -24,17 +24,6 @@ class ProcessorOptions(TypedDict, total=False):
     do_normalize: bool
     do_pad: bool
     pad_size: Mapping[str, int] | None
-
-
-class ModelInputs(BatchFeature):
-    def __setitem__(self, key: str, value: Any) -> None:
-        super().__setitem__(key, value)
-        if key == _PIPELINE_KEY:
-            # The pipeline batches tensors with torch.cat, which fails on mixed shapes, but it passes lists through.
-            pixels, masks = self.data["pixel_values"], self.data.pop("pixel_mask")
-            self.data["pixel_values"] = [
-                image[:, : mask[:, 0].sum(), : mask[0].sum()] for image, mask in zip(pixels, masks, strict=True)
-            ]
 
 
 class UavDetrImageProcessor(LoadedThroughShim, BaseImageProcessor):
@@ -92,7 +81,7 @@ class UavDetrImageProcessor(LoadedThroughShim, BaseImageProcessor):
         scaled = [self.scale(image) for image in originals]
         canvas = (self.pad_size["height"], self.pad_size["width"]) if self.do_pad and self.pad_size else (0, 0)
         pixels, mask = pad_images([normalize(image) for image in scaled] if self.do_normalize else scaled, canvas)
-        inputs = ModelInputs({"pixel_values": pixels, "pixel_mask": mask.long()}, tensor_type=return_tensors)
+        inputs = BatchFeature({"pixel_values": pixels, "pixel_mask": mask.long()}, tensor_type=return_tensors)
         if annotations is not None:
             entries = [annotations] if isinstance(annotations, Mapping) else annotations
             if len(entries) != len(originals):
