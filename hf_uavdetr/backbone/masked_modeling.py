@@ -13,9 +13,9 @@ from hf_uavdetr.errors import InputError
 from hf_uavdetr.ops.pixels import normalize
 
 
-def random_mask(cells: int, ratio: float, generator: torch.Generator | None = None) -> Tensor:
+def random_mask(cells: int, ratio: float) -> Tensor:
     """[cells], of which exactly ceil(ratio * cells) are hidden."""
-    return torch.randperm(cells, generator=generator) < math.ceil(round(ratio * cells, 6))
+    return torch.randperm(cells) < math.ceil(round(ratio * cells, 6))
 
 
 def hidden_pixels(bool_masked_pos: Tensor, height: int, width: int, patch: int) -> Tensor:

@@ -13,8 +13,8 @@ ADABELIEF = "adabelief"
 _DEFAULT_MIN_STEPS = 2000
 
 
-def option(default: Any, description: str, **metadata: Any) -> Any:
-    return field(default=default, metadata={"help": description, **metadata})
+def option(default: Any, description: str) -> Any:
+    return field(default=default, metadata={"help": description})
 
 
 @dataclass

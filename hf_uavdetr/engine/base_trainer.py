@@ -17,7 +17,7 @@ from transformers import PrinterCallback, ProgressCallback, Trainer, TrainerStat
 from transformers.trainer_utils import TrainOutput, get_last_checkpoint
 
 from hf_uavdetr.engine.arguments import RunArguments
-from hf_uavdetr.engine.averaging import WeightAverage
+from hf_uavdetr.engine.averaging import WeightAverage, float_weights
 from hf_uavdetr.engine.optimization import optimizer_kind, parameter_groups
 from hf_uavdetr.engine.progress import ProgressBar
 from hf_uavdetr.engine.schedule import UNLIMITED_STEPS, FollowTheClock, Schedule
@@ -165,7 +165,7 @@ class BaseTrainer(Trainer):
         return super()._finalize_training(*args, **kwargs)
 
     def _stop_if_diverged(self, loss: Tensor) -> None:
-        weights = [tensor for tensor in self.model.state_dict().values() if tensor.is_floating_point()]
+        weights = list(float_weights(self.model).values())
         total = loss + torch.stack(torch._foreach_norm(weights, 1)).sum()
         if not self.accelerator.reduce(total, "sum").isfinite():
             checkpoint = get_last_checkpoint(os.fspath(self.output_dir))

@@ -42,8 +42,8 @@ def finetune(args: FinetuneArguments) -> None:
         args.device,
         "bf16" if args.bf16 else "fp16" if args.fp16 else "fp32",
     )
-    if densest_image(train) > model.config.num_queries:
-        logger.warning("An image has %d objects; raise --num_queries to find them all.", densest_image(train))
+    if (densest := densest_image(train)) > model.config.num_queries:
+        logger.warning("An image has %d objects; raise --num_queries to find them all.", densest)
 
     trainer = DetectionTrainer(model, args, processor, augmentation, train_dataset=train, eval_dataset=validation)
     trainer.train(checkpoint)

@@ -1,8 +1,6 @@
 """Reading a run's options from a YAML recipe and from flags, which override it."""
 
-import argparse
 import dataclasses
-import difflib
 import json
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,7 +10,7 @@ import yaml
 from transformers import HfArgumentParser
 
 from hf_uavdetr.engine.arguments import RunArguments
-from hf_uavdetr.errors import InputError
+from hf_uavdetr.errors import InputError, did_you_mean
 
 Arguments = TypeVar("Arguments", bound=RunArguments)
 
@@ -30,11 +28,10 @@ def parse_arguments(kind: type[Arguments], argv: Sequence[str], prog: str | None
     parser.allow_abbrev = False
     # A recipe's values go through the parser too: it checks their types, and reads 1e-4, which YAML takes for text.
     recipe_flags = [part for key, value in recipe.items() if value is not None for part in _as_flag(key, value)]
-    namespace, unknown = parser.parse_known_args(recipe_flags + flags, argparse.Namespace())
+    namespace, unknown = parser.parse_known_args(recipe_flags + flags)
     if unknown:
         name = unknown[0].lstrip("-").partition("=")[0]
-        hint = "".join(f" Did you mean {close}?" for close in difflib.get_close_matches(name, known, n=1))
-        raise InputError(f"There is no option {name!r}.{hint}")
+        raise InputError(f"There is no option {name!r}.{did_you_mean(name, known)}")
     values = {name: getattr(namespace, name) for name in known}
     for name in ("data", "output_dir"):
         if not values[name]:

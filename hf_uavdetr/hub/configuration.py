@@ -1,7 +1,6 @@
 """What all of this package's configurations share."""
 
 import dataclasses
-import difflib
 import os
 from collections.abc import Iterable
 from pathlib import Path
@@ -9,7 +8,7 @@ from typing import Any, ClassVar
 
 from transformers import PreTrainedConfig
 
-from hf_uavdetr.errors import InputError
+from hf_uavdetr.errors import InputError, did_you_mean
 from hf_uavdetr.hub.shim import LoadedThroughShim, write_shim
 
 FORMAT_VERSION = 1
@@ -26,8 +25,7 @@ class PackageConfig(LoadedThroughShim, PreTrainedConfig):
         known = [field.name for field in dataclasses.fields(cls)]
         for option in options:
             if option not in known:
-                hint = "".join(f" Did you mean {close}?" for close in difflib.get_close_matches(option, known, n=1))
-                raise InputError(f"The model has no option {option!r}.{hint}")
+                raise InputError(f"The model has no option {option!r}.{did_you_mean(option, known)}")
 
     def check(self) -> None:
         """Refuse values that cannot work. Models call this, since `from_pretrained` sets fields after init."""
