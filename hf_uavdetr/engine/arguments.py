@@ -62,7 +62,10 @@ class RunArguments(TrainingArguments):
         if not 0 <= self.ema_decay < 1:
             raise InputError(f"ema_decay is {self.ema_decay}; give a number from 0 to just below 1.")
         if self.push_to_hub:
-            raise InputError("--push_to_hub is not supported. Upload the finished folder with `hf upload`.")
+            raise InputError(
+                "--push_to_hub is not supported: the output folder holds pictures of your data. Load the finished "
+                "model and its processor, and call push_to_hub on each."
+            )
         if self.activation_checkpointing or self.gradient_checkpointing:
             raise InputError("Activation checkpointing is not supported. Use --gradient_accumulation_steps.")
         if isinstance(self.model_options, str):
